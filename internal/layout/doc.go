@@ -1,3 +1,3 @@
-// Package layout tests the rules of the module as a whole: what the core may import, and what keeps `go install` and
-// static builds working.
+// Package layout tests the rules of the module as a whole: what the core may import, what keeps `go install` and
+// static builds working, and that the manual's Go compiles.
 package layout
