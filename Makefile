@@ -26,11 +26,12 @@ test:
 	cd python && python3 -m unittest discover -s tests
 	go test -C scripts/api .
 
-# The same tests at their full sizes and with new seeds, those beside Java KCL, and that of each way to install.
+# The same tests at their full sizes and with new seeds, those beside Java KCL, of the manual, and of each way to install.
 test-long:
 	OXBOW_TEST_LONG=1 $(WITH_SERVERS) go test -tags servers -timeout 6h $(TESTFLAGS) $(PACKAGES)
 	scripts/test-kcl
 	scripts/test-java-daemon
+	scripts/test-manual
 	scripts/release-test $(TARGETS)
 
 # The full soak of docs/guarantees.md. It restarts its servers, so it shares them with no other test.
