@@ -1,12 +1,15 @@
 package sim
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/oxbowstream/oxbow/internal/host"
 	"github.com/oxbowstream/oxbow/internal/lease"
+	"github.com/oxbowstream/oxbow/internal/shard"
 	"github.com/oxbowstream/oxbow/internal/task"
 	"github.com/oxbowstream/oxbow/internal/worker"
 )
@@ -178,7 +181,23 @@ func TestAThousandShardsMakeRoomForOneMoreWorkerWithFewMoves(t *testing.T) { joi
 // The worker with the odd shard gives it up first, but stays the busiest in its peers' last scans.
 func TestPeersDoNotCrowdAWorkerThatWasTheBusiest(t *testing.T) { joinFifty(t, 1001) }
 
-func joinFifty(t *testing.T, shards int) {
+// Each scan that the newcomer asks for ends while it plans, and so is no longer recent when the next plan begins.
+func TestAWorkerThatPlansSlowlyStillGetsItsShare(t *testing.T) {
+	w := evenFifty(t, 1000)
+	w.configure = func(n *node, cfg *worker.Config) {
+		cfg.Prioritize = func(candidates []worker.Candidate) (order []shard.ID) {
+			_ = host.Sleep(context.Background(), n.process, leaseDuration/8)
+			for _, c := range candidates {
+				order = append(order, c.ID)
+			}
+			return order
+		}
+	}
+	w.start("new")
+	w.await("the fleet is even again", 30*time.Second, w.balanced)
+}
+
+func evenFifty(t *testing.T, shards int) *world {
 	t.Parallel()
 	w := newWorld(t, 1, shards)
 	w.stateless = !long
@@ -199,7 +218,11 @@ func joinFifty(t *testing.T, shards int) {
 	}
 	w.run(5 * time.Second)
 	w.await("the fleet is even", time.Minute, w.balanced)
+	return w
+}
 
+func joinFifty(t *testing.T, shards int) {
+	w := evenFifty(t, shards)
 	w.model.moves = 0
 	w.start("new")
 	took := w.await("the fleet is even again", 30*time.Second, w.balanced)

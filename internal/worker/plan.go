@@ -18,6 +18,10 @@ const movesPerPlan = 16
 
 // planLoop acquires leases until the worker has to stop.
 func (w *stint) planLoop(life, working context.Context) {
+	var (
+		putOff    bool  // The last plan left moves until after a scan.
+		scansSeen int64 // By the last plan.
+	)
 	for working.Err() == nil {
 		w.mu.Lock()
 		if w.stop.requested {
@@ -26,13 +30,17 @@ func (w *stint) planLoop(life, working context.Context) {
 		}
 		now := w.host.Elapsed()
 		leases, next := w.survey(now)
-		stale := w.stale(now) // A scan that ends after the survey does not make it recent.
+		// A scan that ends after the survey does not make it recent. The scan that was waited for counts however old it
+		// is by now, or a worker that plans slowly would wait for ever.
+		answered := putOff && w.scans > scansSeen
+		stale := w.stale(now) && !answered
+		scansSeen = w.scans
 		w.mu.Unlock()
 
 		w.prioritize(leases)
 
 		w.mu.Lock()
-		w.carryOut(life, stale, balance.Plan(balance.Input{
+		putOff = w.carryOut(life, stale, balance.Plan(balance.Input{
 			Me: w.cfg.Worker, Now: now, Leases: leases, Cap: w.cfg.MaxLeases, Grace: w.grace(), Standbys: w.cfg.Standbys,
 		}))
 		w.planned = true
@@ -141,8 +149,8 @@ func (w *stint) findRow(id shard.ID) (lease.Row, bool) {
 	return lease.Row{}, false
 }
 
-// carryOut gives each move to its shard's job. It needs mu.
-func (w *stint) carryOut(life context.Context, stale bool, moves []balance.Move) {
+// carryOut gives each move to its shard's job, and reports whether it put some off until after a scan. It needs mu.
+func (w *stint) carryOut(life context.Context, stale bool, moves []balance.Move) (putOff bool) {
 	budget := movesPerPlan
 	for _, j := range w.jobs {
 		if j.unanswered {
@@ -158,6 +166,7 @@ func (w *stint) carryOut(life context.Context, stale bool, moves []balance.Move)
 			continue
 		}
 		if move.Evens && stale {
+			putOff = true
 			w.scanBell.Ring()
 			continue
 		}
@@ -183,6 +192,7 @@ func (w *stint) carryOut(life context.Context, stale bool, moves []balance.Move)
 			delete(w.urgent, id)
 		}
 	}
+	return putOff
 }
 
 // releaseUnlisted ends the jobs of streams that have left the list, and returns the others' tasks. It needs mu.
