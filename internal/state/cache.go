@@ -247,7 +247,7 @@ func (c *Cache) Seal() Sealed {
 	addresses := make([]byte, 0, addressBytes)
 	for i, e := range c.dirty {
 		addresses = append(addresses, e.address...)
-		s.Changes[i] = kv.Pair{Key: addresses[len(addresses)-len(e.address):], Value: e.value}
+		s.Changes[i] = kv.Pair{Key: slices.Clip(addresses[len(addresses)-len(e.address):]), Value: e.value}
 		s.ChangedBytes += int64(len(e.address) + len(e.value))
 	}
 	c.open++
