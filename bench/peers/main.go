@@ -76,6 +76,10 @@ func drive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Some rows build the CLI where there is no network.
+	if err := runTool(exec.CommandContext(ctx, "go", "list", "-C", o.Root, "-deps", "./cmd/oxbow")); err != nil {
+		return err
+	}
 	fmt.Println(describeMachine(o.Runs))
 	var failures []error
 	for _, r := range rows {
