@@ -81,11 +81,15 @@ func (a *App) Status(ctx context.Context) ([]ShardStatus, error) {
 }
 
 // Verified is what [App.Verify] has read.
-type Verified struct{ Objects, Values int }
+type Verified struct {
+	Objects, Values int
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
+}
 
 // Verify checks every byte of the app's history against its checksum, and reads all of its state. Its error is
 // ErrDamaged if an object is damaged or missing, and names it.
 func (a *App) Verify(ctx context.Context) (Verified, error) {
 	objects, values, err := a.app.Verify(ctx)
-	return Verified{objects, values}, err
+	return Verified{Objects: objects, Values: values}, err
 }

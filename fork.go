@@ -19,6 +19,8 @@ type Point struct {
 	StateBytes int64
 	// Resumed says that the call has finished the same rewind, which had been interrupted, and not made another.
 	Resumed bool
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // SaveOptions are the options of [App.Save].
@@ -43,7 +45,9 @@ func (a *App) Save(ctx context.Context, options SaveOptions) (Point, error) {
 	return newPoint(a.app.Savepoint(ctx, options.At.ref, options.Name, options.DryRun))
 }
 
-func newPoint(s inspect.Summary, err error) (Point, error) { return Point(s), err }
+func newPoint(s inspect.Summary, err error) (Point, error) {
+	return Point{Time: s.Time, Shards: s.Shards, StateBytes: s.StateBytes, Resumed: s.Resumed}, err
+}
 
 // ForkOptions are the options of [App.Fork].
 type ForkOptions struct {

@@ -31,6 +31,8 @@ type AppInfo struct {
 	Epoch int64
 	// Earliest and Latest are the ends of the window that can be restored.
 	Earliest, Latest time.Time
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Info describes the app.

@@ -26,6 +26,8 @@ type Repair struct {
 	Cause string
 	// Checkpoint is where the shard resumes, with the state that matches it.
 	Checkpoint Position
+
+	_ [0]func() // Not comparable, so it can gain fields of any type.
 }
 
 // Recover rebuilds from history the lease rows that have been deleted or have lost their head, and moves checkpoints
@@ -39,7 +41,7 @@ func (a *App) Recover(ctx context.Context, options RecoverOptions) ([]Repair, er
 func newRepairs(made ...inspect.Repair) []Repair {
 	repairs := make([]Repair, len(made))
 	for i, r := range made {
-		repairs[i] = Repair{r.Row.ID.Stream, r.Row.ID.Shard, r.Cause, Position{r.Row.Checkpoint}}
+		repairs[i] = Repair{Stream: r.Row.ID.Stream, Shard: r.Row.ID.Shard, Cause: r.Cause, Checkpoint: Position{r.Row.Checkpoint}}
 	}
 	return repairs
 }
