@@ -44,11 +44,12 @@ func prepareCount(ctx context.Context, a *arena) (contest, error) {
 
 func prepareManyKeys(ctx context.Context, a *arena) (contest, error) {
 	budgetMiB := max(a.scaled(512), 16)
+	heapMiB := max(1024, 6*budgetMiB) // With small records, its cache takes several times its size from the heap.
 	in := kafkaInput{Partitions: 8, Records: a.scaled(24_000_000), Keys: a.scaled(20_000_000), Bytes: 100}
 	err := in.create(ctx)
 	return contest{
 		title: "The same, with ten times more keys than the cache holds", input: in.String() + storesNote, columns: statefulColumns,
-		contenders: []contender{in.oxbowCount(a, oxbowName, int64(budgetMiB)), in.streamsCount(newStreams(ctx, a, 1024, budgetMiB/2))},
+		contenders: []contender{in.oxbowCount(a, oxbowName, int64(budgetMiB)), in.streamsCount(newStreams(ctx, a, heapMiB, budgetMiB/2))},
 		targets:    []target{faster(streamsName, 1), under(oxbowName, float64(budgetMiB))},
 	}, err
 }
