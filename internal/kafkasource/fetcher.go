@@ -23,8 +23,6 @@ const (
 	longPoll = 250 * time.Millisecond
 	// fruitlessPause keeps requests that bring nothing from spinning.
 	fruitlessPause = 50 * time.Millisecond
-	// voidReplies in a row, with room to spare, show that compaction has left nothing between an offset and the end.
-	voidReplies = 5
 )
 
 // fetcher fetches for all of a source's readers, with two requests in flight to each broker. One waits for records in
@@ -69,7 +67,7 @@ type feed struct {
 	atTip, inFlight bool
 	// servedAt orders a request, since a full reply leaves out the partitions that come last.
 	servedAt int64
-	voids    int
+	voids    voids
 	queue    []*chunk
 	queued   int
 	// err follows the queue, and ends the feed.
@@ -179,6 +177,7 @@ func (f *fetcher) plan(r route) (request kafkatopic.Fetch, feeds []*feed) {
 		default:
 			request.ID, asked[d.partition], d.inFlight = d.topicID, true, true
 			request.Add(d.partition, d.leader, d.offset, share)
+			request.Wait = max(request.Wait, d.voids.wait())
 			feeds = append(feeds, d)
 		}
 	}
@@ -234,11 +233,8 @@ func (f *fetcher) deliver(feeds []*feed, chunks []*chunk, holders int, err error
 
 // accept queues a chunk, unless it tells the reader nothing. void says that the whole reply had no records.
 func (d *feed) accept(c *chunk, void bool) {
-	if !c.empty() {
-		d.voids = 0
-	} else if void && !c.caughtUp {
-		d.voids++
-		c.caughtUp = d.voids >= voidReplies
+	if d.err = d.voids.judge(c, void); d.err != nil {
+		d.ready.ring()
 	}
 	d.offset, d.atTip = c.next, c.caughtUp
 	if c.empty() && !c.caughtUp {

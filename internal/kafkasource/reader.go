@@ -34,6 +34,8 @@ type reader struct {
 	// rest is what has yet to be returned of the latest chunk, or nil.
 	rest *chunk
 	bulk bool
+	// compacted is asked for only when replies are void.
+	compacted bool
 
 	// fetcher is nil in a reader that peeks, and feed is nil between subscriptions.
 	fetcher *fetcher
@@ -112,6 +114,7 @@ func (r *reader) receive(ctx context.Context) (*chunk, error) {
 			return nil, err
 		}
 		d := &feed{topicID: r.layout.ID, partition: r.partition, leader: leader, offset: r.next, ready: make(bell, 1)}
+		d.voids.compacted = r.compacted
 		if r.fetcher == nil {
 			return r.peek(ctx, d)
 		}
@@ -135,6 +138,10 @@ func (r *reader) peek(ctx context.Context, d *feed) (*chunk, error) {
 	request := kafkatopic.Fetch{Topic: r.layout.Topic, ID: d.topicID}
 	request.Add(d.partition, d.leader, d.offset, minShare)
 	for len(d.queue) == 0 {
+		if d.err != nil {
+			return nil, d.err
+		}
+		request.Wait = d.voids.wait()
 		sentAt := time.Now()
 		answers, err := request.Send(ctx, r.source.client)
 		if err != nil {
@@ -150,7 +157,7 @@ func (r *reader) peek(ctx context.Context, d *feed) (*chunk, error) {
 	return d.queue[0], nil
 }
 
-// recover follows a partition to its new leader, so that a rolling restart fails no shard.
+// recover follows a partition to its new leader, so that a rolling restart fails no shard, and outlasts void replies.
 func (r *reader) recover(ctx context.Context, cause error) (c *chunk, err error) {
 	outOfRange := errors.Is(cause, kerr.OffsetOutOfRange)
 	if ctx.Err() != nil || !outOfRange && !kafkatopic.Passing(cause) && !errors.Is(cause, kerr.InconsistentTopicID) {
@@ -167,9 +174,17 @@ func (r *reader) recover(ctx context.Context, cause error) (c *chunk, err error)
 			}
 			outOfRange = false
 		}
-		c, err = r.receive(ctx)
+		if errors.Is(cause, errVoid) {
+			r.compacted = r.source.compacted(ctx)
+		}
+		if c, err = r.receive(ctx); errors.Is(err, errVoid) {
+			cause = err
+		}
 		return err
 	})
+	if errors.Is(cause, errVoid) && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)) {
+		return nil, fmt.Errorf("fetch offset %d of partition %d of topic %s: %w", r.next, r.partition, r.layout.Topic, errors.Join(cause, ctx.Err()))
+	}
 	if errors.Is(err, kerr.OffsetOutOfRange) && !outOfRange {
 		return r.recover(ctx, err)
 	}
