@@ -158,3 +158,21 @@ func TestAHandlerInFrontMayDropChangeOrFailARecord(t *testing.T) {
 	s.mustRun()
 	s.wantState("a=103")
 }
+
+func TestADeadLetterLeavesNoTraceInTheResultsAfterIt(t *testing.T) {
+	s := newSite(t, "stateful")
+	s.keepDeadLetters()
+	s.cfg.MaxAttempts = 2
+	s.wrap = func(next oxbow.Handler) oxbow.Handler {
+		return oxbow.HandlerFunc(func(ctx context.Context, tx *oxbow.Tx, rec oxbow.Record) error {
+			err := next.Handle(ctx, tx, rec)
+			if string(rec.Data) == "fail" {
+				return errors.New("afterwards")
+			}
+			return err
+		})
+	}
+	s.put(lowKey, "ok", "fail", "ok")
+	s.mustRun()
+	s.wantState("a=2")
+}

@@ -176,7 +176,6 @@ func (h *handlerConsumer) perform(s *step) error {
 		return err
 	}
 	if err := h.attemptWatched(s); err != nil {
-		h.ahead.Failures++
 		if err := h.overcome(s, err); err != nil {
 			return err
 		}

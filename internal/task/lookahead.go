@@ -15,7 +15,7 @@ type Lookahead struct {
 
 	// Tenure ends with the task. A call's own context may end sooner.
 	Tenure context.Context
-	// Failures counts the steps that have failed, whose effects were dropped even if the Handler thought them made.
+	// Failures counts the attempts that have failed, whose effects were dropped even if the Handler thought them made.
 	Failures int
 
 	tx    *state.Tx
