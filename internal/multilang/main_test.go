@@ -34,7 +34,7 @@ const lowKey, highKey = "a", "b"
 func TestMain(m *testing.M) {
 	if len(os.Args) == 4 && os.Args[1] == "child" {
 		c := &puppet{in: bufio.NewReader(os.Stdin), dir: os.Args[3]}
-		map[string]func(){"plain": c.plain, "stateful": c.stateful}[os.Args[2]]()
+		map[string]func(){"plain": c.plain, "streaming": c.streaming, "stateful": c.stateful}[os.Args[2]]()
 		return
 	}
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")

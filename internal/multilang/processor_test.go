@@ -3,12 +3,14 @@
 package multilang_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -227,4 +229,26 @@ func TestAShardDoesNotEndWithoutItsLastCheckpoint(t *testing.T) {
 	}
 	s.wantLogged("did not checkpoint in shardEnded")
 	s.wantNotes(2, "")
+}
+
+// streaming answers as soon as it has a whole object, without waiting for the end of its line.
+func (c *puppet) streaming() {
+	for in := json.NewDecoder(c.in); ; {
+		var r request
+		if in.Decode(&r) != nil {
+			return
+		}
+		if r.Action == "initialize" {
+			c.note("start")
+		}
+		c.status(r.Action, "")
+	}
+}
+
+func TestAChildMayReadWithAStreamingDecoder(t *testing.T) {
+	s := newSite(t, "streaming")
+	s.program.MaxRecords = 1
+	s.put(lowKey, slices.Repeat([]string{"ok"}, 20)...)
+	s.mustRun()
+	s.wantNotes(0, "start")
 }

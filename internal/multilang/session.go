@@ -142,13 +142,13 @@ func (s *session) send(r request, body func(encoder)) {
 	if body != nil {
 		body(e)
 	}
-	e.raw("}")
 	if s.checkpoint != nil && s.out.Flush() == nil {
 		// A checkpoint that the child makes right after a status would cross with this request, and be taken to cover
-		// its records. So the line ends only once the child is reading again.
+		// its records. So the object, which a streaming decoder would act on, ends only once the child is reading again.
 		s.process.AwaitRead()
 	}
 	s.previous, s.current, s.heardAt = s.current, r, s.process.Stdout.Written()
+	e.raw("}")
 	if s.endLine(); s.checkpoint != nil {
 		// Node takes a line in as it comes, and may still run a callback before it reads the end.
 		s.heardAt = max(s.heardAt, s.process.AwaitRead())
