@@ -17,6 +17,8 @@ type statefulBatch struct {
 	values [][][]byte
 	// rowOf gives each record its row. Keys cannot do that: those that are not UTF-8 may look alike in JSON.
 	rowOf []int
+	// digests has each row's.
+	digests []digest
 }
 
 // gather takes records until a request is full. It stops before one whose state cannot be read, which fails when its turn comes.
@@ -38,7 +40,11 @@ func gather(ahead *task.Lookahead, records []stream.Record, names []string) (sta
 			keylessHaveState = keylessHaveState || record.NoKey
 		}
 		if !known {
-			row, b.values = len(b.values), append(b.values, values)
+			state, err := digestState(ahead, record, names)
+			if err != nil {
+				return b, err
+			}
+			row, b.values, b.digests = len(b.values), append(b.values, values), append(b.digests, state)
 			rows[record.Key] = row
 			for _, value := range values {
 				size += len(value)

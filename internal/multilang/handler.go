@@ -43,10 +43,10 @@ type shardHandler struct {
 	states  []string
 	// window is how many records the next request may hold. It follows how many the child gets through.
 	window int
-	// due holds the results for the next records. Each is right only if all before it have been applied.
+	// due holds the results for the next records.
 	due []result
-	// failures is the task's count when due was filled.
-	failures int
+	// believed has, for each row of due's request, the state that the child took its key to have next.
+	believed []digest
 }
 
 func (h *handler) Handle(ctx context.Context, tx *oxbow.Tx, rec oxbow.Record) error {
@@ -82,22 +82,38 @@ func (s *shardHandler) handle(ctx context.Context, tx *oxbow.Tx, rec oxbow.Recor
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	records := s.ahead.Records
-	if !bytes.Equal(rec.Data, records[0].Data) {
+	if record := records[0]; !bytes.Equal(rec.Data, record.Data) || rec.Key != record.Key || !rec.Time.Equal(record.Time) {
 		// A handler in front of this one has changed the record, and may change the next, so it goes alone.
-		records, s.due = []stream.Record{records[0]}, nil
-		records[0].Data = rec.Data
+		record.Data, record.Key, record.Time = rec.Data, rec.Key, rec.Time
+		records = []stream.Record{record}
 	}
-	if len(s.due) == 0 || s.due[0].position != records[0].Position || s.failures != s.ahead.Failures {
-		s.due, s.failures = nil, s.ahead.Failures
+	if len(s.due) > 0 && !s.holds(s.due[0], &records[0]) {
+		s.due, s.window = nil, 1 // Whatever spoilt these results may spoil the next.
+	}
+	if len(s.due) == 0 {
 		if err := s.fetch(ctx, rec, records); err != nil {
 			return err
 		}
 	}
-	err := s.due[0].apply(tx, rec.Key, s.states)
+	next := s.due[0]
+	err := next.apply(tx, rec.Key, s.states)
+	if err == nil {
+		s.believed[next.row], err = digestState(s.ahead, &records[0], s.states)
+	}
 	if s.due = s.due[1:]; err != nil || len(s.due) == 0 {
 		s.due = nil
 	}
 	return err
+}
+
+// holds reports whether a result was worked out from the record and the state that are here now. Since then a timer, an
+// expiry or a handler in front may have changed either, and a failure may have undone an earlier result.
+func (s *shardHandler) holds(r result, record *stream.Record) bool {
+	if r.position != record.Position || r.input != digestRecord(record) {
+		return false
+	}
+	state, err := digestState(s.ahead, record, s.states)
+	return err == nil && state == s.believed[r.row]
 }
 
 // fetch fills due. A child that dies on several records does not say which one killed it, so none is blamed: they are
@@ -113,7 +129,8 @@ func (s *shardHandler) fetch(ctx context.Context, rec oxbow.Record, records []st
 			s.ahead.Excuse()
 			return err
 		}
-		if s.due, err = s.exchange(batch.records, batch.write); err == nil {
+		if s.due, err = s.exchange(batch); err == nil {
+			s.believed = batch.digests
 			if len(s.due) < len(batch.records) {
 				s.window = len(s.due)
 			}
@@ -129,12 +146,12 @@ func (s *shardHandler) fetch(ctx context.Context, rec oxbow.Record, records []st
 	}
 }
 
-func (s *shardHandler) exchange(records []stream.Record, body func(encoder)) ([]result, error) {
-	status, err := s.session.ask(request{action: actionHandle}, body)
+func (s *shardHandler) exchange(batch statefulBatch) ([]result, error) {
+	status, err := s.session.ask(request{action: actionHandle}, batch.write)
 	if err != nil {
 		return nil, err
 	}
-	return parseResults(status, records)
+	return parseResults(status, batch)
 }
 
 func (s *shardHandler) ensureChild(ctx context.Context, rec oxbow.Record) (err error) {

@@ -12,14 +12,16 @@ import (
 
 	"github.com/oxbowstream/oxbow"
 	"github.com/oxbowstream/oxbow/internal/shard"
-	"github.com/oxbowstream/oxbow/internal/stream"
 )
 
 // result is what a stateful child made of one record: its effects, or a failure.
 type result struct {
+	effects gjson.Result
+	failure error
+	// position, input and row say which record it is for, what the child was sent of that, and where its key's state is.
 	position shard.Position
-	effects  gjson.Result
-	failure  error
+	input    digest
+	row      int
 }
 
 func parseStates(status message) (names []string, _ error) {
@@ -37,8 +39,8 @@ func parseStates(status message) (names []string, _ error) {
 }
 
 // parseResults returns results for at least the first record.
-func parseResults(status message, records []stream.Record) ([]result, error) {
-	list := status.fields["results"]
+func parseResults(status message, batch statefulBatch) ([]result, error) {
+	records, list := batch.records, status.fields["results"]
 	if !list.IsArray() {
 		return nil, errors.New(`the child's status for handleRecords has no list of "results"`)
 	}
@@ -57,7 +59,7 @@ func parseResults(status message, records []stream.Record) ([]result, error) {
 		return nil, fmt.Errorf("the child answered for more records than the %d that it was sent", len(records))
 	}
 	for i := range results {
-		results[i].position = records[i].Position
+		results[i].position, results[i].input, results[i].row = records[i].Position, digestRecord(&records[i]), batch.rowOf[i]
 	}
 	return results, nil
 }

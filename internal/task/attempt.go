@@ -81,9 +81,6 @@ func (h *handlerConsumer) attemptWatched(s *step) error {
 	h.task.calls.sequence.Add(1)
 	err := h.attempt(&h.tx, s)
 	h.task.calls.sequence.Add(1)
-	if err != nil {
-		h.ahead.Failures++
-	}
 	return err
 }
 

@@ -15,8 +15,6 @@ type Lookahead struct {
 
 	// Tenure ends with the task. A call's own context may end sooner.
 	Tenure context.Context
-	// Failures counts the attempts that have failed, whose effects were dropped even if the Handler thought them made.
-	Failures int
 
 	tx    *state.Tx
 	cache *state.Cache
@@ -32,8 +30,12 @@ func LookaheadOf(ctx context.Context) *Lookahead {
 	return l
 }
 
-// Get returns a state's encoded value for a record's key, as it is before the record being handled, or nil.
+// Get returns a state's encoded value for a record's key, or nil. For the record being handled that includes what the
+// call has written so far. For a later one it is the value from before the call.
 func (l *Lookahead) Get(record *stream.Record, name string) ([]byte, error) {
+	if record.Position == l.Records[0].Position {
+		return l.tx.Get(name)
+	}
 	var tx state.Tx
 	tx.Begin(l.cache, record.Key, l.keyed(record))
 	return tx.Get(name)
