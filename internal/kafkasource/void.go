@@ -24,6 +24,9 @@ const (
 var errVoid = fmt.Errorf("the broker has later offsets but sends no records; check its tiered storage or, if the topic is "+
 	"compacted, grant DescribeConfigs on it (%w)", kerr.RequestTimedOut)
 
+// errBehind comes from a new leader, which answers before it has learnt how much is committed.
+var errBehind = fmt.Errorf("the partition's leader has yet to catch up with what has been read (%w)", kerr.OffsetNotAvailable)
+
 // voids follows a feed's void replies.
 type voids struct {
 	compacted bool
@@ -36,6 +39,9 @@ type voids struct {
 // reply had no records.
 func (v *voids) judge(c *chunk, roomy bool) error {
 	switch {
+	case c.empty() && c.from > c.HighWatermark:
+		c.caughtUp = false
+		return errBehind
 	case !c.empty() || c.caughtUp:
 		v.inARow, v.slow = 0, v.slow && !c.caughtUp
 	case roomy:

@@ -15,7 +15,7 @@ import (
 	"github.com/oxbowstream/oxbow/internal/stream"
 )
 
-// voidTopic has one record. A fetch that void picks is told of that record, and gets neither it nor an error.
+// voidTopic has one record. A fetch that void picks is told that the end is offset 1, and gets neither records nor an error.
 func voidTopic(t *testing.T, setting string, void func(*kmsg.FetchRequest) bool) kafkatest.Topic {
 	topic := kafkatest.Fake(t).Topic(1, setting)
 	topic.Produce(kafkatest.Records("a"))
@@ -82,4 +82,15 @@ func TestRecordsThatNeverComeAreAnErrorThatIsRetried(t *testing.T) {
 	if !errors.Is(err, errVoid) || fault.IsPermanent(err) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestALeaderThatIsBehindTheReaderDoesNotShowTheEnd(t *testing.T) {
+	forReaderAndPeeker(t, func(t *testing.T, at stream.Cursor) {
+		left := voidReplies + 1
+		topic := voidTopic(t, "cleanup.policy=compact", func(*kmsg.FetchRequest) bool { left--; return left >= 0 })
+		topic.Produce(kafkatest.Records("b", "c"))
+		at.After = before(2)
+		records, _ := drain(t, open(t, sourceOf(topic), at))
+		wantKeys(t, records, "c")
+	})
 }
