@@ -20,6 +20,9 @@ const (
 	// takeoverPause leaves a shard to whoever took its subscription. That is most likely the lease's new owner, and
 	// this reader is about to be closed.
 	takeoverPause = 10 * time.Second
+	// An event below these sizes has not been cut short. A larger one may have records of the same moment behind it,
+	// whatever its lag, and the next event tells.
+	uncutRecords, uncutBytes = 1000, 512 << 10
 )
 
 var (
@@ -176,7 +179,7 @@ func (s *subscriber) accept(event *types.SubscribeToShardEvent) reply {
 		lag:   time.Duration(aws.ToInt64(event.MillisBehindLatest)) * time.Millisecond,
 		ended: event.ContinuationSequenceNumber == nil || len(event.ChildShards) > 0,
 	}
-	r.caughtUp = r.ended || r.lag == 0
+	r.caughtUp = r.ended || r.lag == 0 && len(r.records) < uncutRecords && r.payload() < uncutBytes
 	s.continuation = event.ContinuationSequenceNumber
 	r.err = s.advance(&r)
 	return r

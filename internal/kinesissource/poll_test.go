@@ -83,6 +83,20 @@ func TestBacklogIsNotCaughtUpThoughLagIsZero(t *testing.T) {
 	})
 }
 
+func TestAReplyCutByItsSizeIsNotCaughtUpThoughLagIsZero(t *testing.T) {
+	inBothModes(t, func(w *world) {
+		w.LikeKinesalite = true
+		for range 300 {
+			w.Put(lowKey, make([]byte, 10_000))
+		}
+		time.Sleep(time.Minute)
+		got, err := w.until(w.open(stream.Cursor{After: oldest}), caughtUp)
+		if w.check(err); len(got) != 300 {
+			w.Errorf("caught up after %d of 300 records", len(got))
+		}
+	})
+}
+
 func TestOnlyAnEmptyReplyShowsThatAShardGoesOn(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.put(3)
