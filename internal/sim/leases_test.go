@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -156,6 +157,25 @@ func TestADeletedRowStopsItsShardUntilItIsRecovered(t *testing.T) {
 			w.drain()
 		})
 	}
+}
+
+func TestAStopReportsALostLeaseOnlyIfWorkHadBegun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1, 1)
+	w.fill(8, 1)
+	a := w.startFleet("a")[0]
+	w.drain()
+	w.table.Drop(shardID(0))
+	a.stop()
+	w.await("a returns", 10*time.Second, func() bool { return a.done })
+	if !errors.Is(a.err, lease.ErrLost) {
+		t.Errorf("a returned %v", a.err)
+	}
+
+	b := w.start("b")
+	w.awaitTrouble(shardID(0), "oxbow recover")
+	w.repair()
+	w.shutDown(b, 10*time.Second)
 }
 
 func TestADeletedRowOfAnAppWithoutStateIsReadAgain(t *testing.T) {

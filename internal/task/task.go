@@ -28,6 +28,7 @@ type Task struct {
 	intake     context.Context
 	stopIntake context.CancelFunc
 	leaving    atomic.Bool
+	neverBegan bool
 
 	trouble  trouble
 	calls    callWatch
@@ -103,6 +104,9 @@ func (t *Task) Run() Event {
 	return Event{t.id, outcome, err}
 }
 
+// NeverBegan reports, once Run has returned, that the task did not get past its start, and so had nothing to commit.
+func (t *Task) NeverBegan() bool { return t.neverBegan }
+
 func (t *Task) run() (State, error) {
 	var c consumer
 	began := t.env.Host.Elapsed()
@@ -117,6 +121,7 @@ func (t *Task) run() (State, error) {
 	case errors.Is(err, errOnlyPublish):
 		return t.drain()
 	case err != nil:
+		t.neverBegan = true
 		return t.depart(func(heir lease.Claim) error { return t.hold.Leave(heir, func(*lease.Row) {}) })
 	}
 	defer c.close()

@@ -129,7 +129,7 @@ func (j *job) take(life context.Context, row lease.Row) time.Duration {
 			j.release()
 		}
 	})
-	return j.ended(life, t.Run(), hold.Row())
+	return j.ended(life, t, t.Run())
 }
 
 // outrun follows a take or a claim that failed. Most likely a peer was quicker, and it may have taken more.
@@ -143,14 +143,14 @@ func (j *job) outrun(life context.Context) time.Duration {
 }
 
 // ended acts at once on what only this worker knows yet.
-func (j *job) ended(life context.Context, outcome task.Event, last lease.Row) time.Duration {
-	w := j.worker
+func (j *job) ended(life context.Context, t *task.Task, outcome task.Event) time.Duration {
+	w, last := j.worker, t.Hold().Row()
 	w.meter.Record(meter.Event{Op: meter.Ownership, Shard: j.id, Detail: string(outcome.State)})
 	log := w.ledger.With("stream", j.id.Stream, "shard", j.id.Shard, "checkpoint", last.Checkpoint.String())
 	var asked bool
 	j.update(func() {
 		asked = j.unwanted
-		if w.stop.requested && outcome.State == task.Lost && w.stop.loss == nil {
+		if w.stop.requested && outcome.State == task.Lost && !t.NeverBegan() && w.stop.loss == nil {
 			w.stop.loss = uncommitted(j.id, outcome.Err)
 		}
 	})
