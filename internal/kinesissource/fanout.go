@@ -20,8 +20,8 @@ const (
 	// takeoverPause leaves a shard to whoever took its subscription. That is most likely the lease's new owner, and
 	// this reader is about to be closed.
 	takeoverPause = 10 * time.Second
-	// An event below these sizes has not been cut short. A larger one may have records of the same moment behind it,
-	// whatever its lag, and the next event tells.
+	// An event below these sizes is assumed not to have been cut short; they are a cautious guess, not limits of AWS's.
+	// A larger one may have records of the same moment behind it, whatever its lag, and the next event tells.
 	uncutRecords, uncutBytes = 1000, 512 << 10
 )
 
